@@ -101,7 +101,9 @@ def bare_throughput(engine, pixels):
 def main(args, scratch):
     plan = FeaturePlan(encoder=args.encoder)
     regions = middle_band(args.slide, args.share, scratch) if args.share < 1 else None
-    options = EmbeddingOptions(precision=args.precision, regions=regions)
+    options = EmbeddingOptions(
+        precision=args.precision, regions=regions, encoder_folder=args.encoder_folder
+    )
     encoder = find_encoder(plan, options)
     [engine] = load_engines([encoder], options)
 
@@ -137,6 +139,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("slide", type=Path)
     parser.add_argument("--encoder", required=True)
+    parser.add_argument("--encoder-folder", type=Path, help="its weights, in place of the hub's")
     parser.add_argument("--plain", type=Path, help="the plain pipeline's script")
     parser.add_argument("--lazyslide", type=Path, help="a Python that has LazySlide")
     parser.add_argument("--limit", type=int, default=104, help="tiles for the slower tools")
