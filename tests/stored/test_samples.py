@@ -57,7 +57,8 @@ def test_a_stopped_run_resumes_on_its_keys_ledgers_and_checkpoints(stored):
 
 
 @torch.no_grad()
-def test_features_and_networks_give_what_they_did(stored):
+def test_features_and_networks_give_what_they_did(stored, monkeypatch):
+    monkeypatch.setattr("morphfed.common.hardware.has_bf16", lambda device: False)
     folder, expected = stored
     features = open_features(folder / "features/slide.h5")
     assert features.coords.tolist() == expected["coords"]
