@@ -17,10 +17,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import torch
 
 from morphfed.client.embedding.encoder import Encoder, digest
 from morphfed.client.embedding.engine import Engine, Features, Lane, agrees, cores, probe_tiles
 from morphfed.client.slides.slide import Pixels
+from morphfed.common.hardware import has_bf16
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # read when it is imported
 
@@ -43,12 +45,14 @@ def openvino_engine(encoder: Encoder, *, exact: bool) -> Engine | None:
         return None
     model, expected = converted
     native = core.get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
+    if exact or (native == "bf16" and not has_bf16(torch.device("cpu"))):
+        native = "f32"
     settings = {
         "NUM_STREAMS": cores(),
         "INFERENCE_NUM_THREADS": cores(),
         "ENABLE_CPU_PINNING": False,  # the readers share these cores
     }
-    for description, stages in _choices(model, "f32" if exact else native):
+    for description, stages in _choices(model, native):
         compiled = [
             core.compile_model(stage, "CPU", {"INFERENCE_PRECISION_HINT": precision, **settings})
             for stage, precision in stages
@@ -97,8 +101,6 @@ def _converted(
     if not encoder.remote_code and folder.is_dir():
         with suppress(OSError, RuntimeError, ValueError, EOFError):
             return core.read_model(folder / "model.xml"), np.load(folder / "probe.npy")
-
-    import torch
 
     from morphfed.client.embedding.network import load_network
 
