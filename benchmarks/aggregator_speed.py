@@ -1,6 +1,6 @@
 """Each aggregator's training pass against its plain eager float32 form, in one run.
 
-    taskset -c 0 python benchmarks/aggregator_speed.py [NAME ...] [--tiles 4000] [--float32]
+    taskset -c 0 python benchmarks/aggregator_speed.py [NAME ...] [--bags 2] [--float32]
 
 Both forms start from float16 bags of uneven size, and end with every gradient, dropout and the
 model's further losses included. The widths are those of the ready-made comparison. On a CPU it
@@ -9,7 +9,6 @@ uses one thread and counts that thread's time, so that other work on the machine
 
 import argparse
 import runpy
-import statistics
 import time
 from functools import partial
 from pathlib import Path
@@ -18,32 +17,31 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from morphfed.common.hardware import best_device, best_dtype
-from morphfed.common.models.aggregator import Pass, padded
+from morphfed.client import bags as packing
+from morphfed.client.training.gradients import add_gradients
+from morphfed.client.training.step import Objective
+from morphfed.common.hardware import best_device
 from morphfed.common.models.network import Blueprint
 from morphfed.common.plan.study import Plan
 from morphfed.common.settings import load_settings
 
 ROOT = Path(__file__).resolve().parents[1]
 PLAIN = runpy.run_path(ROOT / "tests/support/plain_aggregators.py")["PLAIN"]
-WIDTH, LABELS = 768, [1.0, 0.0]
+patients_of = runpy.run_path(ROOT / "tests/support/aggregator_cases.py")["patients_of"]
+WIDTH = 768
 
 
-def tuned_pass(model, bags, context, dtype):
-    sizes = [len(bag) for bag in bags]
-    tiles = bags[0].new_empty(padded(sum(sizes)), WIDTH, dtype=dtype)
-    tiles[sum(sizes) :] = 0
-    for place, bag in zip(tiles[: sum(sizes)].split(sizes), bags, strict=True):
-        place.copy_(bag)
-    output = model(tiles, sizes, context)
-    loss = F.binary_cross_entropy_with_logits(output.logits, context.labels, reduction="sum")
-    (loss if output.penalty is None else loss + output.penalty).backward()
+def tuned_step(objective):
+    objective.network.zero_grad()
+    add_gradients(objective, objective.training.tolist())
 
 
-def plain_pass(form, model, bags, context):
-    for bag, label in zip(bags, LABELS, strict=True):
-        logit, penalty = form(model, bag.float(), label, context)
-        (F.binary_cross_entropy_with_logits(logit, logit.new_tensor([label])) + penalty).backward()
+def plain_step(form, objective, bags):
+    objective.network.zero_grad()
+    for bag, label in zip(bags, objective.patients.label.tolist(), strict=True):
+        logit, penalty = form(objective.network.aggregator, bag.float(), label, objective.context)
+        target = torch.full_like(logit, label)
+        (F.binary_cross_entropy_with_logits(logit, target) + penalty).backward()
 
 
 def seconds(work):
@@ -62,31 +60,34 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(PLAIN))
     parser.add_argument("--tiles", type=int, default=4000)
+    parser.add_argument("--bags", type=int, default=2, help="in a step")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--float32", action="store_true", help="as on a CPU without bfloat16")
     options = parser.parse_args()
     torch.set_num_threads(1)
     rng, device = np.random.default_rng(0), best_device()
-    dtype = torch.float32 if options.float32 else best_dtype(device)
-    sizes = [options.tiles * 7 // 8, options.tiles * 9 // 8]
-    bags = [torch.randn(size, WIDTH).half().to(device) for size in sizes]
-    print(f"Bags of {sizes[0]} and {sizes[1]} tiles, {device}, {dtype}; milliseconds a bag")
+    if options.float32:
+        packing.best_dtype = lambda device: torch.float32
+    sizes = (options.tiles * np.linspace(7 / 8, 9 / 8, options.bags)).astype(int)
+    stored = [torch.randn(size, WIDTH).half() for size in sizes]
+    bags = [bag.to(device) for bag in stored]
+    patients = patients_of(stored, np.arange(options.bags) % 2.0)
+    dtype = packing.best_dtype(device)
+    print(f"Bags of {sizes} tiles, {device}, {dtype}; milliseconds a bag")
     for arm in load_settings(Plan, ROOT / "site_configs/plans/aggregators.yaml").arms:
         if (name := arm.model.name) not in options.names:
             continue
         blueprint = Blueprint(arm, WIDTH, 0, 0)
-        model, teacher = (
-            blueprint.backed_by(blueprint.initial(rng).to(device)).aggregator for _ in range(2)
-        )
-        context = Pass(rng, torch.tensor(LABELS, device=device), 0.25, teacher)
-        tuned = partial(tuned_pass, model, bags, context, dtype)
-        plain = partial(plain_pass, PLAIN[name], model, bags, context)
+        weights = blueprint.initial(rng).to(device)
+        objective = Objective(blueprint, weights, weights.new_empty(0), patients, 0, rng, 0.25)
+        tuned = partial(tuned_step, objective)
+        plain = partial(plain_step, PLAIN[name], objective, bags)
         times = []
         for _ in range(options.repeats + 1):  # the first compiles kernels
             times.append((seconds(plain), seconds(tuned)))
-        slow, fast = (500 * statistics.median(column) for column in zip(*times[1:], strict=True))
+        slow, fast = np.median(times[1:], axis=0) * 1000 / options.bags
         print(
-            f"{name:14} plain {slow:7.1f}  tuned {fast:6.1f}  {slow / fast:5.2f} times", flush=True
+            f"{name:14} plain {slow:8.2f}  tuned {fast:7.2f}  {slow / fast:5.2f} times", flush=True
         )
 
 

@@ -28,9 +28,6 @@ from morphfed.client.training.patients import Patients
 from morphfed.client.training.step import Objective
 from morphfed.client.training.workers import side_by_side
 from morphfed.common.hardware import best_device
-from morphfed.common.models.aggregator import Pass
-from morphfed.common.models.aggregators.morphcontrast import ProjectionHead
-from morphfed.common.models.flat import backed_by
 from morphfed.common.models.network import Blueprint
 from morphfed.common.plan.learning import Arm
 
@@ -41,10 +38,8 @@ WIDTH = 768
 def train_and_score(blueprint, patients, fold):
     rng, arm = np.random.default_rng(fold), blueprint.arm
     weights, state = blueprint.initial(rng), LocalState.initial(blueprint, rng)
-    network, teacher = blueprint.backed_by(weights), blueprint.backed_by(weights.clone())
-    head = backed_by(partial(ProjectionHead, arm.model), state.head) if len(state.head) else None
-    context = Pass(rng, progress=0.25, teacher=teacher.aggregator, head=head)
-    objective = Objective(network, context, patients, 0, arm.training, rng)
+    objective = Objective(blueprint, weights, state.head, patients, 0, rng, 0.25)
+    network, head = objective.network, objective.context.head
     train_epochs(objective, Optimiser(network, head, state, arm.training, 1e-4))
     assert bag_logits(network, patients.bags, patients.columns, [0]).isfinite().all()
 

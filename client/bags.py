@@ -1,6 +1,6 @@
 """A patient's bag: all tiles of all their slides, read from the feature files on demand."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from morphfed.client.features.files import SlideFeatures
+from morphfed.client.resident import gather
 from morphfed.common.hardware import best_dtype
 from morphfed.common.models.aggregator import padded
 from morphfed.common.models.dropout import BLOCK_ROWS
@@ -32,29 +33,37 @@ class Bag:
     def subset(self, rows: Rows) -> Bag:
         return Bag(self.slides, rows if self.rows is None else self.rows[rows])
 
-    def blocks(self) -> Iterator[Tensor]:
-        """The tiles, a few hundred at a time."""
+    def parts(self) -> Iterator[tuple[SlideFeatures, Rows | None]]:
+        """Each slide that has tiles in the bag, with its own rows; None is all of them."""
         start, rows = 0, self.rows
         for slide in self.slides:
-            own = (
-                None
-                if rows is None
-                else rows[(rows >= start) & (rows < start + slide.tiles)] - start
-            )
-            if own is None or len(own):
-                yield from torch.from_numpy(slide.read(own)).split(BLOCK_ROWS)
+            if rows is None:
+                yield slide, None
+            elif len(own := rows[(rows >= start) & (rows < start + slide.tiles)] - start):
+                yield slide, own
             start += slide.tiles
 
+    def blocks(self) -> Iterator[Tensor]:
+        """The tiles, a few hundred at a time."""
+        for slide, rows in self.parts():
+            yield from torch.from_numpy(slide.read(rows)).split(BLOCK_ROWS)
 
-def pack(bags: Sequence[Bag], shift: Tensor, factor: Tensor) -> Tensor:
+
+def pack(
+    bags: Sequence[Bag], shift: Tensor, factor: Tensor, round_up: Callable[[int], int] = padded
+) -> Tensor:
     """The bags' scaled tiles as one matrix in the fastest precision, padded with rows of zeros."""
     count = sum(map(len, bags))
-    tiles = shift.new_empty(padded(count), len(shift), dtype=best_dtype(shift.device))
+    tiles = shift.new_empty(round_up(count), len(shift), dtype=best_dtype(shift.device))
     tiles[count:] = 0
+    if not shift.is_cpu:
+        stored = gather([part for bag in bags for part in bag.parts()], shift.device)
+        torch.addcmul(shift, stored, factor, out=tiles[:count])
+        return tiles
     start, scales = 0, bool(shift.any() or (factor != 1).any())
     for bag in bags:
         for block in bag.blocks():
-            scaled = shift.addcmul(block.to(shift.device).float(), factor) if scales else block
+            scaled = shift.addcmul(block.float(), factor) if scales else block
             tiles[start : start + len(block)] = scaled
             start += len(block)
     return tiles

@@ -19,7 +19,7 @@ type RowReader = Callable[[Rows | None], Features]
 type Lazy = Callable[[], NDArray[Any] | None]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class SlideFeatures:
     path: Path
     tiles: int

@@ -7,13 +7,13 @@ from torch import Tensor
 
 from morphfed.client.bags import Bag, pack
 from morphfed.client.training.workers import room_for
-from morphfed.common.hardware import best_device
+from morphfed.common.hardware import best_device, upload
 from morphfed.common.models.aggregator import Pass
 from morphfed.common.models.network import Network
 from morphfed.common.statistics.rows import Floats
 
 # These bound the memory of a pass. A larger bag goes through alone.
-MAX_PASS_TILES = 24_000
+MAX_PASS_TILES = 24_000 if best_device().type == "cpu" else 64_000
 MAX_PASS_BAGS = 32
 # Fewer for scoring on a CPU, where the allocator then reuses its memory from pass to pass.
 SCORING_TILES = 4096 if best_device().type == "cpu" else MAX_PASS_TILES
@@ -49,7 +49,7 @@ def pass_logits(
     """Bags by networks, which are of one arm. Those that scale tiles alike share their reading."""
     own, logits = [bags[patient] for patient in group], []
     sizes, packed_with = [len(bag) for bag in own], None
-    variables = torch.from_numpy(columns[group]).to(networks[0].centre.device)
+    variables = upload(columns[group], networks[0].centre.device)
     with room_for(networks[0].aggregator.memory_share(sizes)):
         for network in networks:
             scaling = torch.stack(network.tile_scaling)

@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from morphfed.client.training.batches import passes
+from morphfed.client.training.gradients import add_gradients
 from morphfed.client.training.optimiser import Optimiser
 from morphfed.client.training.step import Objective
-from morphfed.client.training.workers import room_for
 
 
 def train_epochs(objective: Objective, optimiser: Optimiser) -> Tensor:
@@ -22,11 +21,6 @@ def train_epochs(objective: Objective, optimiser: Optimiser) -> Tensor:
     epochs = [objective.rng.permutation(training) for _ in range(math.ceil(count / len(training)))]
     terms = []
     for anchors in batched(np.concat(epochs)[:count].tolist(), plan.anchors_per_step, strict=False):
-        for group in passes(anchors, objective.patients.bags):
-            sizes = [len(objective.patients.bags[anchor]) for anchor in group]
-            with room_for(objective.network.aggregator.memory_share(sizes)):
-                loss, own_terms = objective.loss(group)
-                torch.autograd.backward(loss / len(anchors))
-            terms.append(own_terms)
+        terms.append(add_gradients(objective, list(anchors)))
         optimiser.step(optimiser.take_gradients())
     return torch.stack(terms).sum(0) / count

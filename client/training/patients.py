@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from morphfed.client.bags import Bag
 from morphfed.client.cohort.cohort import Cohort
@@ -14,9 +12,8 @@ from morphfed.client.cohort.folds import assign_folds
 from morphfed.client.columns import patient_columns
 from morphfed.client.inputs import Inputs
 from morphfed.client.morphology import Labels, label_tiles
-from morphfed.client.training.sampling import class_weights
-from morphfed.common.models.network import Blueprint, Network
-from morphfed.common.models.survival import hazard_loss, horizon_loss
+from morphfed.client.training.sampling import Indices, class_weights
+from morphfed.common.models.network import Blueprint
 from morphfed.common.plan.study import Plan
 from morphfed.common.seeds import seeded
 from morphfed.common.statistics.rows import Floats
@@ -38,17 +35,9 @@ class Patients:
     validation: NDArray[np.bool_]
     class_weight: Floats
 
-    def losses(
-        self, network: Network, logits: Tensor, members: Sequence[int], *, focal: bool = False
-    ) -> Tensor:
-        """Each member's unweighted loss on their outcome."""
-
-        def theirs(values: Floats) -> Tensor:
-            return torch.from_numpy(values[list(members)]).to(logits)
-
-        if not len(network.baseline):
-            return horizon_loss(logits, theirs(self.label), focal=focal)
-        return hazard_loss(network.hazard_logits(logits), theirs(self.horizons), theirs(self.event))
+    def outcomes(self, members: Indices | list[int]) -> NDArray[np.float32]:
+        """As `Network.losses` takes them."""
+        return np.array([of[members] for of in (self.label, self.horizons, self.event)], np.float32)
 
 
 def has_contrasts(blueprint: Blueprint) -> bool:

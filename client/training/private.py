@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
+from morphfed.client.training.gradients import add_gradients
 from morphfed.client.training.optimiser import Optimiser
 from morphfed.client.training.step import Objective
-from morphfed.client.training.workers import room_for
 from morphfed.common.differential_privacy import steps_per_round
 from morphfed.common.plan.training import PrivacyPlan
 
@@ -21,9 +21,7 @@ def train_privately(
             for p in optimiser.parameters
         ]
         for anchor in training[rng.random(len(training)) < privacy.sampling_rate].tolist():
-            size = len(objective.patients.bags[anchor])
-            with room_for(objective.network.aggregator.memory_share([size])):
-                torch.autograd.backward(objective.loss([anchor])[0])
+            add_gradients(objective, [anchor])
             gradients = [gradient.nan_to_num_(0, 0, 0) for gradient in optimiser.take_gradients()]
             norm = float(torch.nn.utils.get_total_norm(gradients))
             for total, gradient in zip(totals, gradients, strict=True):

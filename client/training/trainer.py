@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -21,10 +20,7 @@ from morphfed.client.training.step import Objective
 from morphfed.client.training.workers import side_by_side
 from morphfed.common.differential_privacy import noise_and_epsilon
 from morphfed.common.fixed_point import EXACT_BITS, UPDATE_BITS, to_fixed
-from morphfed.common.hardware import best_device
-from morphfed.common.models.aggregator import Pass
-from morphfed.common.models.aggregators.morphcontrast import ProjectionHead
-from morphfed.common.models.flat import backed_by
+from morphfed.common.hardware import best_device, upload
 from morphfed.common.models.network import Blueprint, Network, blueprints, split_joined
 from morphfed.common.plan.study import Plan
 from morphfed.common.plan.training import TrainingPlan
@@ -71,14 +67,14 @@ class Trainer:
         blueprint, patients = self.blueprints[model.arm], self.patients[model.arm]
         fold, sizes, losses = model.fold, task.sizes[model.fold], np.zeros(len(LOSSES))
         weights = torch.tensor(start, device=best_device())
-        network = blueprint.backed_by(weights)
         privacy, count = self.plan.privacy, int(patients.training[:, fold].sum())
         if not privacy:
+            network = blueprint.backed_by(weights)
             losses[0] = _validation_loss(network, patients, fold, sizes, blueprint.arm.training)
         if task.round == blueprint.arm.training.rounds or not (count or privacy):
             return losses
         state = self._state(blueprint, model, task.round)
-        objective, optimiser = self._round(blueprint, weights, network, state, model, task.round)
+        objective, optimiser = self._round(blueprint, weights, state, model, task.round)
         if privacy:
             share = 1 / self._summed  # a share by patients would itself depend on them
             train_privately(objective, optimiser, privacy, self._noise)
@@ -102,27 +98,18 @@ class Trainer:
         self,
         blueprint: Blueprint,
         weights: torch.Tensor,
-        network: Network,
         state: LocalState,
         model: FoldModel,
         round: int,
     ) -> tuple[Objective, Optimiser]:
-        arm, plan = blueprint.arm, blueprint.arm.training
+        plan = blueprint.arm.training
         rng = seeded(self.plan.seed, "train", self.name, model.fold, round)
         if self.plan.privacy:
             rng = np.random.default_rng()  # seeded by the operating system
-        head = (
-            backed_by(partial(ProjectionHead, arm.model), state.head) if len(state.head) else None
-        )
-        teacher = None
-        if blueprint.aggregator.needs_teacher:
-            teacher = blueprint.backed_by(weights.clone()).aggregator.eval().requires_grad_(False)
-        context = Pass(rng, progress=round / plan.rounds, teacher=teacher, head=head)
-        rate = plan.learning_rate * (1 + math.cos(math.pi * context.progress)) / 2
-        objective = Objective(
-            network.train(), context, self.patients[model.arm], model.fold, plan, rng
-        )
-        return objective, Optimiser(network, head, state, plan, rate)
+        patients, progress = self.patients[model.arm], round / plan.rounds
+        objective = Objective(blueprint, weights, state.head, patients, model.fold, rng, progress)
+        rate = plan.learning_rate * (1 + math.cos(math.pi * progress)) / 2
+        return objective, Optimiser(objective.network, objective.context.head, state, plan, rate)
 
 
 def _validation_loss(
@@ -131,7 +118,8 @@ def _validation_loss(
     members = np.flatnonzero(patients.validation[:, fold])
     logits = bag_logits(network, patients.bags, patients.columns, members)
     with torch.no_grad():
-        losses = patients.losses(network, logits, members.tolist()).double().cpu().numpy()
+        outcomes = upload(patients.outcomes(members), logits.device)
+        losses = network.losses(logits, outcomes).double().cpu().numpy()
     if len(network.baseline):
         return float(losses.sum() / sizes.all_validation)
     if plan.survival_loss != "weighted":

@@ -40,8 +40,8 @@ def _workers() -> ThreadPoolExecutor:
         # The thread count affects rounding, so it depends on the machine and on nothing else.
         torch.get_num_threads()  # runs the lazy set-up that would undo the next line
         torch.set_num_threads(max(1, cores // count))
-        if best_device().type == "cuda":
-            torch.cuda.set_stream(torch.cuda.Stream())
+        # Else all folds' backward passes on a GPU would queue for one further thread.
+        torch.autograd.set_multithreading_enabled(False)
 
     return ThreadPoolExecutor(count, "fold", start)
 

@@ -62,15 +62,15 @@ def auxiliary_losses(
     patient: Tensor,
     morphology: Tensor,
     outcome: Tensor,
+    classes: int,
     temperature: float,
     dtype: torch.dtype = torch.float32,
 ) -> Tensor:
     """Each example's intra-patient, inter-patient and diversity loss.
 
     `z` is examples by tiles by width, of unit length. `patient` (0 to 2, or -1 for padding) and
-    `morphology` are examples by tiles; `outcome` is examples by patients.
+    `morphology` (below `classes`) are examples by tiles; `outcome` is examples by patients.
     """
-    classes = int(morphology.max()) + 1
     owner = (patient[..., None] == torch.arange(PATIENTS, device=z.device)).float()
     kind = (morphology[..., None] == torch.arange(classes, device=z.device)).float()
     groups = (owner[..., None] * kind[..., None, :]).flatten(2)

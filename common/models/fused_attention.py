@@ -12,23 +12,14 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from morphfed.common.models.dropout import BLOCK_ROWS
+from morphfed.common.models.dropout import BLOCK_ROWS, Drop
+from morphfed.common.models.ragged import bag_softmax
 
 aten = torch.ops.aten
 
-type Drop = Callable[[Tensor], Tensor]  # gives a dropout mask like its argument
-
-
-def bag_softmax(scores: Tensor, sizes: Sequence[int]) -> Tensor:
-    """Bags by rows: each bag's attention on its own rows, which follow each other from row 0."""
-    weights = torch.block_diag(
-        *(bag.float().softmax(0) for bag in scores[: sum(sizes)].split(list(sizes)))
-    )
-    return torch.nn.functional.pad(weights, (0, len(scores) - sum(sizes)))
-
 
 def _blocks(rows: int, device: torch.device) -> Iterator[slice]:
-    step = BLOCK_ROWS if device.type == "cpu" else 64 * BLOCK_ROWS
+    step = BLOCK_ROWS if device.type == "cpu" else rows
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
@@ -60,8 +51,8 @@ def gate_rows(
     return gates, scores
 
 
-def _kept_scale(hidden: Tensor, drop: Drop | None) -> float:
-    return float(drop(hidden[:BLOCK_ROWS]).max()) if drop else 1.0
+def _kept_scale(hidden: Tensor, drop: Drop | None) -> Tensor | float:
+    return drop(hidden[:BLOCK_ROWS]).amax() if drop else 1.0
 
 
 class FusedHidden(torch.autograd.Function):

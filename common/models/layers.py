@@ -1,8 +1,6 @@
 """Small parts that several aggregators share."""
 
-import math
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +8,9 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from morphfed.common.models.aggregator import Pass
-from morphfed.common.models.dropout import dropout_mask
-from morphfed.common.models.fused_attention import Drop, FusedHidden
+from morphfed.common.models.dropout import Drop, dropout
+from morphfed.common.models.fused_attention import FusedHidden
+from morphfed.common.models.ragged import membership
 from morphfed.common.plan.learning import ModelPlan
 
 # A larger bag's self-attention is computed again for its gradient, a part at a time.
@@ -26,24 +25,11 @@ class Hidden(nn.Linear):
         self.rate = plan.dropout
 
     def drop(self, context: Pass) -> Drop | None:
-        if context.rng is None or not self.rate:
-            return None
-        return partial(dropout_mask, rate=self.rate, rng=context.rng)
+        return dropout(context, self.rate)
 
     def embed(self, tiles: Tensor, context: Pass) -> Tensor:
         hidden: Tensor = FusedHidden.apply(tiles, self.weight, self.bias, self.drop(context))
         return hidden
-
-
-def each_bag(rows: Tensor, sizes: Sequence[int]) -> Sequence[Tensor]:
-    return torch.split(rows, [*sizes, len(rows) - sum(sizes)])[:-1]
-
-
-def membership(rows: Tensor, sizes: Sequence[int]) -> Tensor:
-    """Bags by rows: whether the row is one of the bag's."""
-    edges = torch.tensor([0, *sizes], device=rows.device).cumsum(0)[:, None]
-    places = torch.arange(len(rows), device=rows.device)
-    return (edges[:-1] <= places) & (places < edges[1:])
 
 
 @torch.no_grad()
@@ -53,9 +39,9 @@ def critical_rows(rows: Tensor, sizes: Sequence[int], classifier: nn.Linear) -> 
     return scores.float().where(membership(rows, sizes), -torch.inf).argmax(1)
 
 
-def known_labels(context: Pass, bags: int) -> list[int | None]:
-    labels = [math.nan] * bags if context.labels is None else context.labels.tolist()
-    return [None if math.isnan(label) else int(label) for label in labels]
+def outcome_marks(labels: Tensor) -> Tensor:
+    """Bags by the two outcomes: 1 for the bag's own, and for neither where it is unknown."""
+    return (labels[:, None] == torch.arange(2, device=labels.device)).float()
 
 
 def recomputed[T](part: Callable[..., T], *inputs: object, bag: int) -> T:

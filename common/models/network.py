@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from morphfed.common.models.aggregator import Aggregator, Output, Pass
 from morphfed.common.models.columns import column_names
 from morphfed.common.models.flat import backed_by, count_weights, initial_weights
+from morphfed.common.models.survival import hazard_loss, horizon_loss
 from morphfed.common.plan.aggregators import aggregators
 from morphfed.common.plan.features import FeaturePlan
 from morphfed.common.plan.learning import Arm
@@ -50,6 +51,13 @@ class Network(nn.Module):
         terms = scaled.float().nan_to_num() @ self.clinical * LONE_WEIGHT_GAIN
         return replace(output, logits=output.logits + terms)
 
+    def losses(self, logits: Tensor, outcomes: Tensor, *, focal: bool = False) -> Tensor:
+        """Each bag's unweighted loss. The rows of `outcomes` are labels, follow-ups and events."""
+        label, horizons, event = outcomes
+        if not len(self.baseline):
+            return horizon_loss(logits, label, focal=focal)
+        return hazard_loss(self.hazard_logits(logits), horizons, event)
+
     def hazard_logits(self, logits: Tensor) -> Tensor:
         """Bags by intervals. The odds of an event are proportional between patients."""
         # At the start, about half of all patients survive the whole grid.
@@ -79,6 +87,11 @@ class Blueprint:
     @cached_property
     def size(self) -> int:
         return count_weights(lambda: Network(self))
+
+    @cached_property
+    def description(self) -> str:
+        """Equal for equal blueprints, which are not hashable."""
+        return repr(self)
 
     def initial(self, rng: np.random.Generator) -> Tensor:
         return initial_weights(lambda: Network(self), rng)

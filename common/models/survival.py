@@ -19,7 +19,8 @@ def hazard_loss(hazard_logits: Tensor, horizons: Tensor, event: Tensor) -> Tenso
     A censored patient survived their last interval in part, and it counts by that part.
     """
     intervals = hazard_logits.shape[1]
-    elapsed = horizons[:, None] * intervals / GRID_HORIZONS - torch.arange(intervals).to(horizons)
+    starts = torch.arange(intervals, device=horizons.device)
+    elapsed = horizons[:, None] * intervals / GRID_HORIZONS - starts
     dies = (event[:, None] == 1) & (elapsed >= 0) & (elapsed < 1)
     survived = elapsed.clamp(0, 1) * ~dies
     return (survived * F.softplus(hazard_logits) + dies * F.softplus(-hazard_logits)).sum(1)

@@ -1,9 +1,15 @@
 """Small aggregators and bags, built as training builds them."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 from torch.nn import functional as F
 
+from morphfed.client.bags import Bag
+from morphfed.client.features.bag import SlideFeatures
+from morphfed.client.training.patients import Patients
+from morphfed.common.feature_space import FeatureSpace
 from morphfed.common.models.aggregator import Pass, padded
 from morphfed.common.models.flat import backed_by, initial_weights
 from morphfed.common.plan.aggregators import aggregators
@@ -32,6 +38,29 @@ def draw_bags(sizes, width=WIDTH):
 def packed(bags, dtype=torch.float32):
     tiles = torch.cat(bags).to(dtype)
     return F.pad(tiles, (0, 0, 0, padded(len(tiles)) - len(tiles))), [len(bag) for bag in bags]
+
+
+def slide_of(tiles):
+    stored, space = tiles.numpy(), FeatureSpace(width=tiles.shape[1])
+    return SlideFeatures(
+        Path(), len(stored), space, lambda at: stored if at is None else stored[at]
+    )
+
+
+def patients_of(bags, labels, columns=0):
+    """One fold, which trains on them all."""
+    rng, label, everyone = np.random.default_rng(2), np.array(labels), np.ones((len(bags), 1), bool)
+    return Patients(
+        [Bag((slide_of(bag),)) for bag in bags],
+        [rng.integers(5, size=len(bag), dtype=np.uint8) for bag in bags],
+        rng.standard_normal((len(bags), columns)),
+        label,
+        np.nan_to_num(1.5 - label, nan=0.3),
+        np.nan_to_num(label),
+        everyone,
+        ~everyone,
+        rng.uniform(0.5, 2, everyone.shape),
+    )
 
 
 def training_pass(model, labels, seed=0):

@@ -149,7 +149,8 @@ def frmil(model, bag, label, context):
 def mhim(model, bag, label, context):
     with torch.no_grad():
         target, scores = gated(context.teacher, context.teacher.hidden(bag).relu())
-    hard = bag[model.hard_rows(scores.cpu(), context.progress, context.rng)]
+    order = scores.argsort(descending=True, stable=True).cpu().numpy()
+    hard = bag[model.hard_rows(order, context.progress, context.rng)]
     pooled, _ = gated(model, hidden(model, hard, context))
     loss = -(target / model.temperature).softmax(0) @ pooled.log_softmax(0)
     return model.classifier(pooled), model.consistency_weight * loss

@@ -1,7 +1,6 @@
 """CLAM (Lu et al., 2021) with one attention branch: ABMIL, and a loss on its extreme tiles."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
@@ -9,12 +8,14 @@ from torch.nn import functional as F
 
 from morphfed.common.models.aggregator import Output, Pass
 from morphfed.common.models.aggregators.abmil import ABMIL
-from morphfed.common.models.layers import each_bag, known_labels
+from morphfed.common.models.layers import outcome_marks
+from morphfed.common.models.ragged import bounds, ranked_rows
 from morphfed.common.plan.learning import ModelPlan
 
 
 class CLAM(ABMIL):
     defaults = {"clustered_tiles": 8, "cluster_weight": 0.3 / 0.7}
+    replay = "any bags"
 
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__(width, plan)
@@ -24,26 +25,19 @@ class CLAM(ABMIL):
         self.clusters = nn.Linear(plan.hidden_width, 2)
 
     def forward(self, tiles: Tensor, sizes: Sequence[int], context: Pass) -> Output:
-        labels = known_labels(context, len(sizes))
+        if context.labels is None:
+            return super().forward(tiles, sizes, context)
+        starts, ends = bounds(sizes, tiles.device)
+        rank = torch.arange(self.clustered, device=tiles.device)
         # No tile may be both among the most and among the least attended.
-        counts = [
-            0 if label is None else min(self.clustered, size // 2)
-            for label, size in zip(labels, sizes, strict=True)
-        ]
-
-        def extremes(scores: Tensor) -> Tensor:
-            rows = []
-            bags = zip(each_bag(scores, sizes), accumulate([0, *sizes]), counts, strict=False)
-            for bag, start, count in bags:
-                order = bag.argsort(descending=True, stable=True) + start
-                rows += [order[:count], order[len(order) - count :]]
-            return torch.cat(rows)
-
-        pooled, picked = self.pool(tiles, sizes, context, extremes)
-        margins, penalty = self.clusters(picked), pooled.new_zeros(())
-        for own, label in zip(margins.split([2 * n for n in counts]), labels, strict=True):
-            if len(own):
-                most, least = own[:, label].chunk(2)
-                # The smooth top-1 SVM loss of two classes, at margin 1 and temperature 1.
-                penalty = penalty + F.softplus(1 - torch.cat([most, -least])).mean()
+        counted = rank < (ends - starts) // 2
+        places = torch.stack([starts + rank * counted, ends - 1 - rank * counted]).flatten()
+        pooled, picked = self.pool(
+            tiles, sizes, context, lambda scores: ranked_rows(scores, sizes)[places]
+        )
+        most, least = self.clusters(picked).view(2, *counted.shape, 2)
+        # The smooth top-1 SVM loss of two classes, at margin 1 and temperature 1.
+        losses = (F.softplus(1 - most) + F.softplus(1 + least)) / 2
+        shares = F.normalize(counted.float(), p=1)[..., None]
+        penalty = ((losses * shares).sum(1) * outcome_marks(context.labels)).sum()
         return Output(self.classifier(pooled)[:, 0], self.cluster_weight * penalty)

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
 
 from morphfed.common.models.aggregator import Aggregator, Output, Pass, TileWeights
-from morphfed.common.models.layers import critical_rows, membership
+from morphfed.common.models.layers import critical_rows
+from morphfed.common.models.ragged import bag_softmax
 from morphfed.common.plan.learning import ModelPlan
 
 
 class DSMIL(Aggregator):
     max_tiles = 1_000_000
+    replay = "any bags"
 
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__(width, plan)
@@ -36,5 +37,4 @@ class DSMIL(Aggregator):
         critical = tiles[rows].float()
         # (W x + b) . q differs from x . (W'q) by a constant, so no other tile needs a query.
         directions = self.query(critical) @ self.query.weight * self.query.out_features**-0.5
-        scores = (tiles @ directions.to(tiles.dtype).T).T.float()
-        return rows, critical, scores.where(membership(tiles, sizes), -torch.inf).softmax(1)
+        return rows, critical, bag_softmax((tiles @ directions.to(tiles.dtype).T).T, sizes)

@@ -8,7 +8,8 @@ from torch.nn import functional as F
 
 from morphfed.common.models.aggregator import Aggregator, Output, Pass, TileWeights
 from morphfed.common.models.grid import over_square, square_side
-from morphfed.common.models.layers import Hidden, critical_rows, each_bag, known_labels
+from morphfed.common.models.layers import Hidden, critical_rows, outcome_marks
+from morphfed.common.models.ragged import each_bag
 from morphfed.common.models.self_attention import count_heads
 from morphfed.common.plan.learning import ModelPlan
 
@@ -16,6 +17,7 @@ from morphfed.common.plan.learning import ModelPlan
 class FRMIL(Aggregator):
     defaults = {"heads": 8, "margin": 8.48, "magnitude_weight": 1, "critical_weight": 1}
     max_tiles = 200_000
+    replay = "one bag"
 
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__(width, plan)
@@ -35,21 +37,22 @@ class FRMIL(Aggregator):
     def forward(self, tiles: Tensor, sizes: Sequence[int], context: Pass) -> Output:
         hidden = self.hidden.embed(tiles, context)
         critical, directions = self._queries(hidden, sizes)
-        tile_logits = self.tile_classifier(critical.float())[:, 0]
-
-        pooled, penalty = [], tile_logits.new_zeros(())
-        labels = known_labels(context, len(sizes))
-        for at, (bag, label) in enumerate(zip(each_bag(hidden, sizes), labels, strict=True)):
+        pooled, magnitudes = [], []
+        for at, bag in enumerate(each_bag(hidden, sizes)):
             square = _recalibrated(bag, critical[at])
             rows, attention = self._attend(square, directions[at])
             on_tiles = attention[:, 1:].to(rows.dtype) @ rows
             pooled.append(attention[:, :1] * self.class_token + on_tiles)
-            if label is not None:
+            if context.labels is not None:
                 norms = torch.linalg.vector_norm(square, dim=1)[: len(bag)].float()
-                magnitude = ((self.margin - norms).relu() if label else norms).mean()
-                mistake = F.softplus(-tile_logits[at] if label else tile_logits[at])
-                penalty = penalty + self.magnitude_weight * magnitude
-                penalty = penalty + self.critical_weight * mistake
+                magnitudes.append(torch.stack([norms, (self.margin - norms).relu()]).mean(1))
+
+        penalty = None
+        if context.labels is not None:  # the losses under either outcome, then under the true one
+            tile_logits = self.tile_classifier(critical.float())
+            losses = self.critical_weight * F.softplus(torch.cat([tile_logits, -tile_logits], 1))
+            losses = losses + self.magnitude_weight * torch.stack(magnitudes)
+            penalty = (losses * outcome_marks(context.labels)).sum()
 
         to_value = self.value.weight.unflatten(0, (self.heads, -1))
         values = torch.einsum("bhw,hdw->bhd", torch.stack(pooled), to_value).flatten(1)

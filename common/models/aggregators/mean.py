@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from morphfed.common.models.aggregator import Aggregator, Output, Pass, TileWeights
-from morphfed.common.models.layers import Hidden, membership
+from morphfed.common.models.layers import Hidden
+from morphfed.common.models.ragged import membership
 from morphfed.common.plan.learning import ModelPlan
 
 
 class MeanPooling(Aggregator):
+    replay = "any bags"
+
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__(width, plan)
         self.hidden = Hidden(width, plan)

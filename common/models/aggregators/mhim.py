@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
+from morphfed.common.hardware import upload
 from morphfed.common.models.aggregator import Output, Pass, padded
 from morphfed.common.models.aggregators.abmil import ABMIL
-from morphfed.common.models.fused_attention import bag_softmax
-from morphfed.common.models.layers import each_bag
+from morphfed.common.models.ragged import bag_softmax, ranked_rows
 from morphfed.common.plan.learning import ModelPlan
 
 
@@ -41,30 +41,30 @@ class MHIM(ABMIL):
         teacher, rng = cast(MHIM | None, context.teacher), context.rng
         if teacher is None or rng is None or context.progress < self.warm_up:
             return super().forward(tiles, sizes, context)
-        target, scores = teacher.teach(tiles, sizes)
+        target, order = teacher.teach(tiles, sizes)
         kept = [
-            start + self.hard_rows(bag, context.progress, rng)
-            for bag, start in zip(each_bag(scores, sizes), accumulate([0, *sizes]), strict=False)
+            start + self.hard_rows(order[start : start + size] - start, context.progress, rng)
+            for size, start in zip(sizes, accumulate([0, *sizes]), strict=False)
         ]
         rows = np.concat(kept)
         rows = np.resize(rows, padded(len(rows)))
-        hard = tiles.index_select(0, torch.from_numpy(rows).to(tiles.device))
+        hard = tiles.index_select(0, upload(rows, tiles.device))
         pooled, _ = self.pool(hard, [len(own) for own in kept], context)
         loss = F.cross_entropy(pooled, (target / self.temperature).softmax(1), reduction="sum")
         return Output(self.classifier(pooled)[:, 0], self.consistency_weight * loss)
 
     @torch.no_grad()
-    def teach(self, tiles: Tensor, sizes: Sequence[int]) -> tuple[Tensor, Tensor]:
-        """The whole bags' embeddings, and every row's attention score on the CPU."""
+    def teach(self, tiles: Tensor, sizes: Sequence[int]) -> tuple[Tensor, NDArray[np.int64]]:
+        """The whole bags' embeddings, and each bag's rows from the most to the least attended."""
         hidden, scores = self.scored_rows(tiles)
-        return (bag_softmax(scores, sizes).to(hidden.dtype) @ hidden).float(), scores.float().cpu()
+        embeddings = bag_softmax(scores, sizes).to(hidden.dtype) @ hidden
+        return embeddings.float(), ranked_rows(scores, sizes).cpu().numpy()
 
     def hard_rows(
-        self, scores: Tensor, progress: float, rng: np.random.Generator
+        self, order: NDArray[np.int64], progress: float, rng: np.random.Generator
     ) -> NDArray[np.int64]:
-        """One bag's rows that escape all three masks; always at least one."""
-        high = self.high * (1 + math.cos(math.pi * progress)) / 2
-        order, size = scores.argsort(descending=True, stable=True).numpy(), len(scores)
+        """Of one bag's ranked rows, those that escape all three masks; always at least one."""
+        high, size = self.high * (1 + math.cos(math.pi * progress)) / 2, len(order)
         kept = rng.permutation(size) >= int(self.random * size)
         middle = order[int(high * size) : size - int(self.low * size)]
         hard = middle[kept[middle]]

@@ -1,7 +1,6 @@
 """MorphContrast: an encoder, gated attention, a classifier, and a site-local projection head."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import cast
 
 import torch
@@ -17,8 +16,9 @@ from morphfed.common.models.aggregator import (
     linear,
     padded,
 )
-from morphfed.common.models.dropout import dropout_mask
-from morphfed.common.models.fused_attention import FusedAttention, bag_softmax, gate_rows
+from morphfed.common.models.dropout import dropout
+from morphfed.common.models.fused_attention import FusedAttention, gate_rows
+from morphfed.common.models.ragged import bag_softmax
 from morphfed.common.plan.learning import ModelPlan
 
 
@@ -31,6 +31,7 @@ class ProjectionHead(nn.Module):
 
 class MorphContrast(Aggregator):
     contrasts = True
+    replay = "any bags"
 
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__(width, plan)
@@ -44,8 +45,8 @@ class MorphContrast(Aggregator):
         nn.init.zeros_(self.classifier.weight)
 
     def forward(self, tiles: Tensor, sizes: Sequence[int], context: Pass) -> Output:
-        rng, head, picks = context.rng, cast(ProjectionHead | None, context.head), context.picks
-        drop = partial(dropout_mask, rate=self.dropout, rng=rng) if rng and self.dropout else None
+        head, picks = cast(ProjectionHead | None, context.head), context.picks
+        drop = dropout(context, self.dropout)
         if picks is None:
             picks = tiles.new_empty(0, dtype=torch.long)
         # Folding costs as much as embedding one row for each output that it is folded into.
@@ -75,7 +76,7 @@ class MorphContrast(Aggregator):
     ) -> tuple[Tensor, Tensor | None]:
         hidden = linear(tiles, self.hidden).relu()
         embedded = linear(hidden * drop(hidden) if drop else hidden, self.embed)
-        bags = embedded[: padded(sum(sizes))]
+        bags = embedded[: _attended(tiles, sizes)]
         tanh, sigmoid = linear(bags, self.gates).chunk(2, dim=1)
         scores = (tanh.tanh() * sigmoid.sigmoid()) @ self.attend.weight[0].to(tiles.dtype)
         pooled = bag_softmax(scores, sizes).to(tiles.dtype) @ bags
@@ -102,9 +103,14 @@ class MorphContrast(Aggregator):
             *after_embed(self.gates),
             self.attend.weight[0],
             sizes,
-            min(padded(sum(sizes)), len(tiles)),
+            _attended(tiles, sizes),
             picks,
             drop,
         )
         projected = affine(picked, *after_embed(head.first)) if head else None
         return self.embed(pooled.float()), projected
+
+
+def _attended(tiles: Tensor, sizes: Sequence[int]) -> int:
+    """The rows that get gates. Partners' need none, but a GPU gains more from having few shapes."""
+    return min(padded(sum(sizes)), len(tiles)) if tiles.is_cpu else len(tiles)

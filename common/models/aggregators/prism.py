@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from morphfed.common.models.aggregator import Aggregator, Output, Pass, TileWeights, linear
-from morphfed.common.models.fused_attention import bag_softmax
 from morphfed.common.models.network import Network
+from morphfed.common.models.ragged import bag_softmax
 from morphfed.common.models.tissue import HIDDEN_WIDTH, Perceptron, TissueClassifier
 from morphfed.common.plan.learning import ModelPlan
 from morphfed.common.plan.morphology import MorphologyPlan
@@ -16,6 +16,7 @@ from morphfed.common.plan.morphology import MorphologyPlan
 class Prism(Aggregator):
     defaults = {"fusion_width": 32}
     max_tiles = 150_000
+    replay = "any bags"
 
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__(width, plan)

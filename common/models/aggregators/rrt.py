@@ -10,17 +10,19 @@ from morphfed.common.errors import InputError
 from morphfed.common.models.aggregator import Output, Pass, affine, linear
 from morphfed.common.models.aggregators.abmil import ABMIL
 from morphfed.common.models.grid import square_side
-from morphfed.common.models.layers import LARGE_BAG, after_norm, each_bag, normalised, recomputed
+from morphfed.common.models.layers import LARGE_BAG, after_norm, normalised, recomputed
+from morphfed.common.models.ragged import each_bag
 from morphfed.common.models.self_attention import count_heads, learned_taps, self_attend
 from morphfed.common.plan.learning import ModelPlan
 
 LEAST_REGION_SIDE = 4  # a small bag has fewer regions, or its tiles would have no neighbours
-GROUP_ROWS = 4096  # regions go through the layers in groups of about this many tiles
+GROUP_ROWS = 4096  # regions go through a CPU's layers in groups of about this many tiles
 
 
 class RRT(ABMIL):
     defaults = {"heads": 8, "regions": 8, "representatives": 3, "position_taps": 15}
     max_tiles = 200_000
+    replay = "one bag"
 
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__(width, plan)
@@ -66,7 +68,7 @@ class RRT(ABMIL):
     def _regions(self, bag: Tensor) -> tuple[Tensor, tuple[Tensor, ...], Tensor]:
         """The regions' places, their final rows in groups, and those rows' attention scores."""
         size, places = len(bag), self.places(len(bag))
-        together = max(1, GROUP_ROWS // places.shape[1])
+        together = max(1, GROUP_ROWS * (1 if bag.is_cpu else 8) // places.shape[1])
         regions = bag.index_select(0, places.flatten() % size).unflatten(0, places.shape)
         groups = [recomputed(self._within, group, bag=size) for group in regions.split(together)]
         embedded, shares, representatives = zip(*groups, strict=True)

@@ -8,7 +8,8 @@ from torch.nn import functional as F
 
 from morphfed.common.models.aggregator import Aggregator, Output, Pass, TileWeights
 from morphfed.common.models.grid import over_square, square_side
-from morphfed.common.models.layers import LARGE_BAG, Hidden, each_bag
+from morphfed.common.models.layers import LARGE_BAG, Hidden
+from morphfed.common.models.ragged import each_bag
 from morphfed.common.models.self_attention import Nystrom, count_heads
 from morphfed.common.plan.learning import ModelPlan
 
@@ -18,6 +19,7 @@ PYRAMID = (3, 5, 7)
 class TransMIL(Aggregator):
     defaults = {"heads": 8, "landmarks": 256}
     max_tiles = 200_000
+    replay = "one bag"
 
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__(width, plan)

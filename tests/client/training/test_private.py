@@ -1,4 +1,5 @@
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -16,18 +17,19 @@ def summed_gradient(gradients, noise, privacy):
         taken, weight.grad = weight.grad, None
         return [taken]
 
+    def add_gradients(objective, anchors):
+        (gradients[anchors].mean(0) @ weight).backward()
+
     objective = SimpleNamespace(
         rng=np.random.default_rng(0),
         training=np.arange(len(gradients)),
-        patients=SimpleNamespace(bags=gradients),
-        network=SimpleNamespace(aggregator=SimpleNamespace(memory_share=lambda sizes: 0)),
         plan=TrainingPlan(local_steps=1),
-        loss=lambda anchors: (gradients[anchors].sum(0) @ weight, None),
     )
     optimiser = SimpleNamespace(
         parameters=[weight], take_gradients=take_gradients, step=steps.append
     )
-    train_privately(objective, optimiser, privacy, noise)
+    with patch("morphfed.client.training.private.add_gradients", add_gradients):
+        train_privately(objective, optimiser, privacy, noise)
     return steps[0][0]
 
 

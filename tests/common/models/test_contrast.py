@@ -43,7 +43,7 @@ def test_losses_match_the_reference_vectors(shared):
         outcome = torch.zeros(1, 3, dtype=torch.long).scatter(
             1, patient, torch.tensor([case["outcome"]])
         )
-        losses = auxiliary_losses(z, patient, morphology, outcome, case["tau"])[0]
+        losses = auxiliary_losses(z, patient, morphology, outcome, 32, case["tau"])[0]
         expected = [case[key] for key in ("intra", "inter", "diversity")]
         assert losses.tolist() == pytest.approx(expected, abs=1e-5), case["name"]
 
@@ -59,7 +59,7 @@ def test_padded_losses_and_gradients_equal_the_definitions(seed, tiles, classes)
     z = raw / raw.norm(dim=1, keepdim=True)
 
     with patch.object(contrast, "STRIP_ROWS", 7):
-        fast = auxiliary_losses(z[None], patient[None], morphology[None], outcome[None], 0.1)[0]
+        fast = auxiliary_losses(z[None], patient[None], morphology[None], outcome[None], 32, 0.1)[0]
     plain = by_the_definitions(z[:tiles], patient[:tiles], morphology[:tiles], outcome)
     torch.testing.assert_close(fast, plain, atol=1e-4, rtol=1e-4)
     gradients = [torch.autograd.grad(one.sum(), raw, retain_graph=True)[0] for one in (fast, plain)]

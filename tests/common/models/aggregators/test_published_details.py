@@ -25,15 +25,15 @@ def test_a_small_bag_is_one_region():
 @pytest.mark.parametrize(("progress", "first"), [(0, 10), (0.5, 5), (1, 0)])
 def test_mhim_hides_the_least_and_ever_fewer_of_the_most_attended_tiles(progress, first):
     model = build("mhim", options={"mask_random": 0})
-    rows = model.hard_rows(-torch.arange(1000.0), progress, np.random.default_rng(0))
+    rows = model.hard_rows(np.arange(1000), progress, np.random.default_rng(0))
     assert rows.tolist() == list(range(first, 800))
 
 
 def test_mhim_hides_a_random_share_but_never_a_whole_bag():
     model, rng = build("mhim"), np.random.default_rng(0)
-    assert len(model.hard_rows(torch.arange(1e4), 0, rng)) == pytest.approx(2370, rel=0.03)
+    assert len(model.hard_rows(np.arange(10_000), 0, rng)) == pytest.approx(2370, rel=0.03)
     model = build("mhim", options={"mask_random": 0.95, "mask_low": 0.9, "mask_high": 0.1})
-    assert all(len(model.hard_rows(torch.arange(n), 0, rng)) for n in range(1, 50))
+    assert all(len(model.hard_rows(np.arange(n), 0, rng)) for n in range(1, 50))
 
 
 def test_mhim_warms_up_on_whole_bags():
