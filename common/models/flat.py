@@ -15,7 +15,7 @@ _GLOBAL_GENERATOR = threading.Lock()
 def initial_weights(build: Callable[[], nn.Module], rng: np.random.Generator) -> Tensor:
     # Layers initialise themselves from torch's one global generator.
     with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
-        torch.manual_seed(int(rng.integers(2**63)))
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
         return nn.utils.parameters_to_vector(build().parameters()).detach()
 
 
