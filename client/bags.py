@@ -1,6 +1,6 @@
 """A patient's bag: all tiles of all their slides, read from the feature files on demand."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,12 +49,10 @@ class Bag:
             yield from torch.from_numpy(slide.read(rows)).split(BLOCK_ROWS)
 
 
-def pack(
-    bags: Sequence[Bag], shift: Tensor, factor: Tensor, round_up: Callable[[int], int] = padded
-) -> Tensor:
+def pack(bags: Sequence[Bag], shift: Tensor, factor: Tensor) -> Tensor:
     """The bags' scaled tiles as one matrix in the fastest precision, padded with rows of zeros."""
     count = sum(map(len, bags))
-    tiles = shift.new_empty(round_up(count), len(shift), dtype=best_dtype(shift.device))
+    tiles = shift.new_empty(padded(count), len(shift), dtype=best_dtype(shift.device))
     tiles[count:] = 0
     if not shift.is_cpu:
         stored = gather([part for bag in bags for part in bag.parts()], shift.device)

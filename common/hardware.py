@@ -31,4 +31,4 @@ def best_dtype(device: torch.device) -> torch.dtype:
 def upload(values: NDArray[Any], device: torch.device) -> torch.Tensor:
     """The array on the device, without waiting for the work that is queued there."""
     tensor = torch.from_numpy(values)
-    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)

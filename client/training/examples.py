@@ -1,6 +1,6 @@
 """Anchors with their partners and sampled tiles, laid out for one pass through the network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from morphfed.client.bags import Bag
 from morphfed.client.training.patients import Patients
 from morphfed.client.training.sampling import Indices, draw_partners, sample_tiles
+from morphfed.common.models.aggregator import padded
 from morphfed.common.models.contrast import PATIENTS
 
 
@@ -28,11 +29,10 @@ def draw_examples(
     pool: tuple[Indices, Indices],
     limit: int,
     rng: np.random.Generator,
-    round_up: Callable[[int], int],
 ) -> Examples:
     """`kept` are the rows of each anchor's bag that are packed."""
     label, partners = patients.label, []
-    layout = np.full((3, len(anchors), round_up(PATIENTS * limit)), -1)
+    layout = np.full((3, len(anchors), padded(PATIENTS * limit)), -1)
     outcome = np.zeros((len(anchors), PATIENTS), np.int64)
     starts = np.cumsum([0, *map(len, kept)])
     next_row, longest = starts[-1], 0
@@ -55,5 +55,5 @@ def draw_examples(
             outcome[example, seat] = label[member] == 1
             filled += len(rows)
         longest = max(longest, filled)
-    row, seats, morphologies = layout[:, :, : round_up(longest)]
+    row, seats, morphologies = layout[:, :, : padded(longest)]
     return Examples(partners, row, seats, morphologies, outcome)

@@ -30,15 +30,6 @@ class LocalState:
         return cls(head, torch.zeros(size), torch.zeros(size), torch.zeros(()))
 
 
-def trained_parameters(network: nn.Module, head: nn.Module | None) -> dict[str, nn.Parameter]:
-    named = _together(network, head).named_parameters()
-    return {name: p for name, p in named if p.requires_grad and p.numel()}
-
-
-def _together(network: nn.Module, head: nn.Module | None) -> nn.Module:
-    return nn.ModuleList([network, head] if head else [network])
-
-
 class Optimiser:
     """Steps `network` and `head`, and updates the state in place."""
 
@@ -50,7 +41,8 @@ class Optimiser:
         plan: TrainingPlan,
         rate: float,
     ) -> None:
-        whole, trained = _together(network, head), trained_parameters(network, head)
+        whole = nn.ModuleList([network, head] if head else [network])
+        trained = {name: p for name, p in whole.named_parameters() if p.requires_grad and p.numel()}
         self.parameters: list[Tensor] = list(trained.values())
         self._first, self._second = (
             [view for name, view in views_like(whole, flat).items() if name in trained]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 from torch import Tensor, nn
@@ -13,8 +13,6 @@ from morphfed.common.plan.learning import ModelPlan
 # Row counts are rounded up to this, since each new matrix shape has a kernel compiled for it.
 ROW_STEP = 32
 USUAL_WIDTH = 768  # of features and layers; `max_tiles` is stated for it
-
-type Replay = Literal["any bags", "one bag"]
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,6 @@ class Pass:
     teacher: Aggregator | None = None  # the round's starting weights, if `needs_teacher`
     head: nn.Module | None = None  # the site's projection head, if `contrasts`
     picks: Tensor | None = None  # the rows to project
-    mask: Tensor | None = None  # the hidden layer's dropout, drawn ahead for a replayed pass
 
 
 @dataclass(frozen=True)
@@ -59,10 +56,6 @@ class Aggregator(nn.Module):
     max_tiles: ClassVar[int] = 400_000
     needs_teacher: ClassVar[bool] = False
     contrasts: ClassVar[bool] = False
-    # Whether a GPU may record a training pass and replay it. Such a pass draws nothing but the
-    # hidden layer's dropout, and reads no value back. With "any bags", `sizes` is a tensor.
-    # Subclasses do not inherit this.
-    replay: ClassVar[Replay | None] = None
 
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__()

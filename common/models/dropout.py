@@ -35,6 +35,4 @@ def dropout_mask(like: Tensor, rate: float, rng: np.random.Generator) -> Tensor:
 def dropout(context: Pass, rate: float) -> Drop | None:
     if context.rng is None or not rate:
         return None
-    if (mask := context.mask) is not None:
-        return lambda like: mask[: len(like)]
     return partial(dropout_mask, rate=rate, rng=context.rng)

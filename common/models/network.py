@@ -88,11 +88,6 @@ class Blueprint:
     def size(self) -> int:
         return count_weights(lambda: Network(self))
 
-    @cached_property
-    def description(self) -> str:
-        """Equal for equal blueprints, which are not hashable."""
-        return repr(self)
-
     def initial(self, rng: np.random.Generator) -> Tensor:
         return initial_weights(lambda: Network(self), rng)
 

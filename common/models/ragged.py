@@ -13,14 +13,9 @@ def each_bag(rows: Tensor, sizes: Sequence[int]) -> Sequence[Tensor]:
     return torch.split(rows, [*sizes, len(rows) - sum(sizes)])[:-1]
 
 
-def bounds(sizes: Sequence[int] | Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
+def bounds(sizes: Sequence[int], device: torch.device) -> tuple[Tensor, Tensor]:
     """Where each bag starts and ends, as columns."""
-    if isinstance(sizes, Tensor):
-        counts = sizes[:, None]
-    elif len(sizes) == 1:  # a replayed pass can upload nothing
-        counts = torch.full((1, 1), sizes[0], device=device)
-    else:
-        counts = upload(np.array(sizes), device)[:, None]
+    counts = upload(np.array(sizes), device)[:, None]
     ends = counts.cumsum(0)
     return ends - counts, ends
 

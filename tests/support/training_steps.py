@@ -15,7 +15,6 @@ from morphfed.common.plan.learning import Arm
 PATIENTS = patients_of(
     draw_bags([1, 150, 601, 7, 640, 150, 2, 90]), [1, 0, 1, math.nan, 0, 1, 0, 1], columns=2
 )
-# Later steps have the shapes of earlier ones, with other bags.
 STEPS = [[0, 1, 2], [3, 4, 5], [5, 2, 6], [7], [1]]
 
 
@@ -23,8 +22,9 @@ def step(name, device, seed, **model):
     arm = Arm(name=name, model={"name": name, **SMALL, **model})
     blueprint, rng = Blueprint(arm, WIDTH, 2, 8), np.random.default_rng(seed)
     weights = blueprint.initial(rng) + torch.from_numpy(rng.normal(0, 0.05, blueprint.size)).float()
-    head = LocalState.initial(blueprint, rng).head
-    objective = Objective(blueprint, weights.to(device), head.to(device), PATIENTS, 0, rng, 0.25)
+    local = LocalState.initial(blueprint, rng).head
+    objective = Objective(blueprint, weights.to(device), local.to(device), PATIENTS, 0, rng, 0.25)
+    head = objective.context.head
     terms = add_gradients(objective, STEPS[seed % len(STEPS)])
-    parts = [torch.zeros_like(p) if p.grad is None else p.grad for p in objective.parameters]
-    return terms.cpu(), torch.cat([part.flatten() for part in parts]).cpu()
+    parameters = [*objective.network.parameters(), *(head.parameters() if head else ())]
+    return terms, torch.cat([one.grad.flatten() for one in parameters if one.grad is not None])

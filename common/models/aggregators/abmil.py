@@ -1,12 +1,11 @@
 """ABMIL (Ilse, Tomczak and Welling, 2018), with gated attention."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from morphfed.common.models.aggregator import Aggregator, Output, Pass, Replay, TileWeights
+from morphfed.common.models.aggregator import Aggregator, Output, Pass, TileWeights
 from morphfed.common.models.fused_attention import FusedAttention, gate_rows
 from morphfed.common.models.layers import Hidden
 from morphfed.common.plan.learning import ModelPlan
@@ -17,8 +16,6 @@ def _no_rows(scores: Tensor) -> Tensor:
 
 
 class ABMIL(Aggregator):
-    replay: ClassVar[Replay | None] = "any bags"
-
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__(width, plan)
         self.hidden = Hidden(width, plan)

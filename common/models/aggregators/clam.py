@@ -15,7 +15,6 @@ from morphfed.common.plan.learning import ModelPlan
 
 class CLAM(ABMIL):
     defaults = {"clustered_tiles": 8, "cluster_weight": 0.3 / 0.7}
-    replay = "any bags"
 
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__(width, plan)

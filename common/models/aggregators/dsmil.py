@@ -12,7 +12,6 @@ from morphfed.common.plan.learning import ModelPlan
 
 class DSMIL(Aggregator):
     max_tiles = 1_000_000
-    replay = "any bags"
 
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__(width, plan)

@@ -17,7 +17,6 @@ from morphfed.common.plan.learning import ModelPlan
 class FRMIL(Aggregator):
     defaults = {"heads": 8, "margin": 8.48, "magnitude_weight": 1, "critical_weight": 1}
     max_tiles = 200_000
-    replay = "one bag"
 
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__(width, plan)

@@ -11,8 +11,6 @@ from morphfed.common.plan.learning import ModelPlan
 
 
 class MeanPooling(Aggregator):
-    replay = "any bags"
-
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__(width, plan)
         self.hidden = Hidden(width, plan)

@@ -31,7 +31,6 @@ class ProjectionHead(nn.Module):
 
 class MorphContrast(Aggregator):
     contrasts = True
-    replay = "any bags"
 
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__(width, plan)
@@ -76,7 +75,7 @@ class MorphContrast(Aggregator):
     ) -> tuple[Tensor, Tensor | None]:
         hidden = linear(tiles, self.hidden).relu()
         embedded = linear(hidden * drop(hidden) if drop else hidden, self.embed)
-        bags = embedded[: _attended(tiles, sizes)]
+        bags = embedded[: padded(sum(sizes))]
         tanh, sigmoid = linear(bags, self.gates).chunk(2, dim=1)
         scores = (tanh.tanh() * sigmoid.sigmoid()) @ self.attend.weight[0].to(tiles.dtype)
         pooled = bag_softmax(scores, sizes).to(tiles.dtype) @ bags
@@ -103,14 +102,9 @@ class MorphContrast(Aggregator):
             *after_embed(self.gates),
             self.attend.weight[0],
             sizes,
-            _attended(tiles, sizes),
+            min(padded(sum(sizes)), len(tiles)),
             picks,
             drop,
         )
         projected = affine(picked, *after_embed(head.first)) if head else None
         return self.embed(pooled.float()), projected
-
-
-def _attended(tiles: Tensor, sizes: Sequence[int]) -> int:
-    """The rows that get gates. Partners' need none, but a GPU gains more from having few shapes."""
-    return min(padded(sum(sizes)), len(tiles)) if tiles.is_cpu else len(tiles)

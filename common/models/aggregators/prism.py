@@ -16,7 +16,6 @@ from morphfed.common.plan.morphology import MorphologyPlan
 class Prism(Aggregator):
     defaults = {"fusion_width": 32}
     max_tiles = 150_000
-    replay = "any bags"
 
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__(width, plan)

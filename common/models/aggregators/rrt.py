@@ -22,7 +22,6 @@ GROUP_ROWS = 4096  # regions go through a CPU's layers in groups of about this m
 class RRT(ABMIL):
     defaults = {"heads": 8, "regions": 8, "representatives": 3, "position_taps": 15}
     max_tiles = 200_000
-    replay = "one bag"
 
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__(width, plan)

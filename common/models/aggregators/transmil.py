@@ -19,7 +19,6 @@ PYRAMID = (3, 5, 7)
 class TransMIL(Aggregator):
     defaults = {"heads": 8, "landmarks": 256}
     max_tiles = 200_000
-    replay = "one bag"
 
     def __init__(self, width: int, plan: ModelPlan) -> None:
         super().__init__(width, plan)

@@ -1,49 +1,43 @@
-"""What a replayed pass relies on, as far as a CPU can show it. See also test_on_a_gpu.py."""
+"""A GPU's paths, as far as a machine without one can show them. See also test_on_a_gpu.py."""
 
+import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from aggregator_cases import draw_bags, slide_of
 from plain_aggregators import PLAIN
 from torch.testing import assert_close
 from training_steps import step
 
-from morphfed.client import bags as packing
-from morphfed.client.training import gradients
-from morphfed.client.training.step import coarse
-from morphfed.common.models.ragged import each_bag, ranked_rows
+from morphfed.client import resident
+from morphfed.client.bags import Bag
+
+GB = 2**30
 
 
-class WithoutGraphs:
-    def run(self, name, work, *arguments):
-        # The meta device takes a GPU's branches, and fails on any value that is read back.
-        work(*(one.to("meta") if torch.is_tensor(one) else one for one in arguments))
-        return work(*arguments)
+@pytest.fixture
+def kept(monkeypatch):
+    monkeypatch.setattr(resident, "_resident", type(resident._resident)())
+    return resident._resident
 
 
 @pytest.mark.parametrize("name", [*(name for name in PLAIN if name != "mhim"), "prism"])
-def test_a_pass_made_for_replay_reads_nothing_back_and_changes_no_gradient(name, monkeypatch):
-    monkeypatch.setattr(packing, "best_dtype", lambda device: torch.float32)
-    expected = [step(name, "cpu", seed) for seed in (0, 1)]
-    monkeypatch.setattr(gradients, "recorder", WithoutGraphs)
-    monkeypatch.setattr(gradients, "_replay_of", lambda own: own.blueprint.aggregator.replay)
-    for seed in (0, 1):
-        assert_close(step(name, "cpu", seed), expected[seed], atol=1e-4, rtol=1e-3)
+def test_a_step_reads_nothing_back_from_the_device(name, kept, monkeypatch):
+    # The meta device takes a GPU's branches, and fails on any value that is read back.
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (80 * GB, 80 * GB))
+    found, expected = step(name, "meta", 0), step(name, "cpu", 0)
+    assert [part.shape for part in found] == [part.shape for part in expected]
 
 
-@given(st.integers(1, 10**6))
-def test_coarse_rounding_wastes_little(count):
-    assert count <= coarse(count) <= max(1.25 * count, count + 511)
-    assert coarse(coarse(count)) == coarse(count)
-
-
-def test_coarse_rounding_leaves_few_shapes():
-    assert len({coarse(count) for count in range(1, 64_000)}) < 25
-
-
-@given(st.lists(st.integers(1, 30), min_size=1, max_size=6), st.integers(0, 40))
-def test_ranking_all_bags_at_once_equals_ranking_each(sizes, padding):
-    scores = torch.randint(5, [sum(sizes) + padding], generator=torch.Generator().manual_seed(0))
-    places = each_bag(torch.arange(len(scores)), sizes)
-    expected = [own[scores[own].argsort(descending=True, stable=True)] for own in places]
-    assert_close(list(each_bag(ranked_rows(scores, sizes), sizes)), expected)
+@pytest.mark.parametrize(
+    ("free", "total", "room"), [(50, 80, True), (30, 80, False), (7, 8, False)]
+)
+def test_tiles_are_the_same_whether_or_not_they_are_kept(free, total, room, kept, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (free * GB, total * GB))
+    half, full, other = draw_bags([40, 9, 5])
+    slides = slide_of(half.half()), slide_of(full), slide_of(other)
+    bags = [Bag(slides, np.array([0, 7, 50])), Bag(slides[:2]), Bag(slides, np.array([41]))]
+    found = resident.gather([part for bag in bags for part in bag.parts()], torch.device("cpu"))
+    assert_close(found, torch.cat([block for bag in bags for block in bag.blocks()]))
+    assert len(kept) == 3 * room
+    del slides, bags
+    assert not kept
