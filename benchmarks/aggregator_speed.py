@@ -78,8 +78,8 @@ def main():
         if (name := arm.model.name) not in options.names:
             continue
         blueprint = Blueprint(arm, WIDTH, 0, 0)
-        weights = blueprint.initial(rng).to(device)
-        objective = Objective(blueprint, weights, weights.new_empty(0), patients, 0, rng, 0.25)
+        network = blueprint.backed_by(blueprint.initial(rng).to(device))
+        objective = Objective(arm, network, torch.empty(0), patients, 0, rng, 0.25)
         tuned = partial(tuned_step, objective)
         plain = partial(plain_step, PLAIN[name], objective, bags)
         times = []

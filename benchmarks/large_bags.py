@@ -38,9 +38,9 @@ WIDTH = 768
 def train_and_score(blueprint, patients, fold):
     rng, arm = np.random.default_rng(fold), blueprint.arm
     weights, state = blueprint.initial(rng), LocalState.initial(blueprint, rng)
-    objective = Objective(blueprint, weights, state.head, patients, 0, rng, 0.25)
-    network, head = objective.network, objective.context.head
-    train_epochs(objective, Optimiser(network, head, state, arm.training, 1e-4))
+    network = blueprint.backed_by(weights)
+    objective = Objective(arm, network, state.head, patients, 0, rng, 0.25)
+    train_epochs(objective, Optimiser(network, objective.context.head, state, arm.training, 1e-4))
     assert bag_logits(network, patients.bags, patients.columns, [0]).isfinite().all()
 
 

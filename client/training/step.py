@@ -1,5 +1,6 @@
 """The loss of a few anchors, each with its partners."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -18,7 +19,8 @@ from morphfed.common.models.aggregator import Pass, padded
 from morphfed.common.models.aggregators.morphcontrast import ProjectionHead
 from morphfed.common.models.contrast import auxiliary_losses
 from morphfed.common.models.flat import backed_by
-from morphfed.common.models.network import Blueprint, Network
+from morphfed.common.models.network import Network
+from morphfed.common.plan.learning import Arm
 from morphfed.common.plan.training import TrainingPlan
 
 
@@ -26,8 +28,8 @@ from morphfed.common.plan.training import TrainingPlan
 class Objective:
     """It lasts for one round, as does its pool of partners."""
 
-    blueprint: Blueprint
-    weights: Tensor
+    arm: Arm
+    network: Network
     head_weights: Tensor  # empty for a model without contrasts
     patients: Patients
     fold: int
@@ -36,20 +38,15 @@ class Objective:
 
     @property
     def plan(self) -> TrainingPlan:
-        return self.blueprint.arm.training
-
-    @cached_property
-    def network(self) -> Network:
-        return self.blueprint.backed_by(self.weights)
+        return self.arm.training
 
     @cached_property
     def context(self) -> Pass:
         head = teacher = None
         if len(self.head_weights):
-            head = backed_by(partial(ProjectionHead, self.blueprint.arm.model), self.head_weights)
-        if self.blueprint.aggregator.needs_teacher:
-            teacher = self.blueprint.backed_by(self.weights.clone()).aggregator
-            teacher.eval().requires_grad_(False)
+            head = backed_by(partial(ProjectionHead, self.arm.model), self.head_weights)
+        if self.network.aggregator.needs_teacher:
+            teacher = deepcopy(self.network.aggregator).eval().requires_grad_(False)
         return Pass(self.rng, progress=self.progress, teacher=teacher, head=head)
 
     @cached_property
@@ -115,4 +112,4 @@ class Objective:
         return np.sort(self.rng.permutation(size)[: int(np.ceil(size * share))])
 
     def _tensor(self, values: NDArray[Any]) -> Tensor:
-        return upload(values, self.weights.device)
+        return upload(values, self.network.centre.device)

@@ -22,6 +22,7 @@ from morphfed.common.differential_privacy import noise_and_epsilon
 from morphfed.common.fixed_point import EXACT_BITS, UPDATE_BITS, to_fixed
 from morphfed.common.hardware import best_device, upload
 from morphfed.common.models.network import Blueprint, Network, blueprints, split_joined
+from morphfed.common.plan.learning import Arm
 from morphfed.common.plan.study import Plan
 from morphfed.common.plan.training import TrainingPlan
 from morphfed.common.protocol.messages import Addend
@@ -67,14 +68,14 @@ class Trainer:
         blueprint, patients = self.blueprints[model.arm], self.patients[model.arm]
         fold, sizes, losses = model.fold, task.sizes[model.fold], np.zeros(len(LOSSES))
         weights = torch.tensor(start, device=best_device())
+        network = blueprint.backed_by(weights)
         privacy, count = self.plan.privacy, int(patients.training[:, fold].sum())
         if not privacy:
-            network = blueprint.backed_by(weights)
             losses[0] = _validation_loss(network, patients, fold, sizes, blueprint.arm.training)
         if task.round == blueprint.arm.training.rounds or not (count or privacy):
             return losses
         state = self._state(blueprint, model, task.round)
-        objective, optimiser = self._round(blueprint, weights, state, model, task.round)
+        objective, optimiser = self._round(blueprint.arm, network.train(), state, model, task.round)
         if privacy:
             share = 1 / self._summed  # a share by patients would itself depend on them
             train_privately(objective, optimiser, privacy, self._noise)
@@ -96,20 +97,20 @@ class Trainer:
 
     def _round(
         self,
-        blueprint: Blueprint,
-        weights: torch.Tensor,
+        arm: Arm,
+        network: Network,
         state: LocalState,
         model: FoldModel,
         round: int,
     ) -> tuple[Objective, Optimiser]:
-        plan = blueprint.arm.training
+        plan = arm.training
         rng = seeded(self.plan.seed, "train", self.name, model.fold, round)
         if self.plan.privacy:
             rng = np.random.default_rng()  # seeded by the operating system
         patients, progress = self.patients[model.arm], round / plan.rounds
-        objective = Objective(blueprint, weights, state.head, patients, model.fold, rng, progress)
+        objective = Objective(arm, network, state.head, patients, model.fold, rng, progress)
         rate = plan.learning_rate * (1 + math.cos(math.pi * progress)) / 2
-        return objective, Optimiser(objective.network, objective.context.head, state, plan, rate)
+        return objective, Optimiser(network, objective.context.head, state, plan, rate)
 
 
 def _validation_loss(

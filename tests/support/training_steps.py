@@ -23,8 +23,9 @@ def step(name, device, seed, **model):
     blueprint, rng = Blueprint(arm, WIDTH, 2, 8), np.random.default_rng(seed)
     weights = blueprint.initial(rng) + torch.from_numpy(rng.normal(0, 0.05, blueprint.size)).float()
     local = LocalState.initial(blueprint, rng).head
-    objective = Objective(blueprint, weights.to(device), local.to(device), PATIENTS, 0, rng, 0.25)
+    network = blueprint.backed_by(weights.to(device))
+    objective = Objective(arm, network, local.to(device), PATIENTS, 0, rng, 0.25)
     head = objective.context.head
     terms = add_gradients(objective, STEPS[seed % len(STEPS)])
-    parameters = [*objective.network.parameters(), *(head.parameters() if head else ())]
+    parameters = [*network.parameters(), *(head.parameters() if head else ())]
     return terms, torch.cat([one.grad.flatten() for one in parameters if one.grad is not None])
